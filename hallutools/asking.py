@@ -35,7 +35,7 @@ METHODS = {
     "greedy": Method("decoding.greedy", 1, batch="greedy", pictures=32),
     "clipttt": Method("clipttt.clipttt", 1, ("vlm", "clip")),
     "reattention": Method(
-        "reattention.reattention", 1, ("vlm", "encoder"), batch="reattention"
+        "reattention.reattention", 2, ("vlm", "encoder"), batch="reattention"
     ),
     "second-look": Method(
         "second_look.second_look", 1, ("vlm", "clip"), batch="second_look", pictures=16

@@ -234,6 +234,9 @@ LEFT = "Is the cup to the left or to the right of the spoon?"
         (PROMPTS[1], "There are two cups.", "2.", "There are two cups."),
         (PROMPTS[1], "There are two cups.", "3.", "Three."),
         (PROMPTS[1], "There are two cups.", "1.", "Possibly there are two cups."),
+        (PROMPTS[1], "There are no cups.", "0.", "There are no cups."),
+        (PROMPTS[1], "There aren't any, just two dogs.", "2.", "Two."),
+        (PROMPTS[1], "There are no cups.", "Tennis.", "Possibly there are no cups."),
         (PROMPTS[2], "The cup is blue.", "Dark blue.", "Dark blue."),
         (PROMPTS[2], "The cup is blue.", "Red.", "Red."),
         (LEFT, "It is on the left side.", "Left.", "It is on the left side."),
@@ -249,6 +252,14 @@ def test_a_confident_crop_edits_an_answer(prompt, draft, reply, revised):
     check = Check(claim.question, (0, 0, 1, 1), claim.question, reply, support)
     edit = decide(claim, belief([[0.6], [support]]), [check], 0.8)
     assert revise(draft, claims, {claim.question: edit}) == revised
+
+
+def test_a_vague_count_claims_only_that_the_things_are_there():
+    [claim] = find_claims(PROMPTS[1], "There are several cups.")
+    assert (claim.kind, claim.question) == (
+        "object",
+        "Are there any cups in the image?",
+    )
 
 
 @pytest.mark.parametrize(

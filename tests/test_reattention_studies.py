@@ -87,6 +87,15 @@ def test_mmhal_from_the_command_line(mock, tmp_path, capsys):
     assert KEY not in written and mock.url not in written
 
 
+def test_judged_records_of_an_earlier_version_still_open(mock, tmp_path):
+    mock.replies += ratings(5, 1)
+    then = EXPERIMENTS["mmhal"].variants[1].at_version(1)
+    old = replace(EXPERIMENTS["mmhal"], variants=(then,))
+    made = run(old, out=tmp_path, profile="paper", judge=NamedJudge(mock.url, "m"))
+    read = recorded("mmhal", folder=tmp_path, profile="paper")
+    assert read.finished("reattention") == made.finished("reattention") != []
+
+
 def test_judges_never_mix_and_a_failure_loses_no_answer(mock, tmp_path):
     answered = []
 

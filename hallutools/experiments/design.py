@@ -1,7 +1,7 @@
 """What an experiment is made of. It imports no torch, so that tables need none."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -144,6 +144,10 @@ class Variant:
     @property
     def pictures(self) -> int:
         return self.answer.pictures if isinstance(self.answer, Batched) else 1
+
+    def at_version(self, version: int) -> "Variant":
+        """Under another version's recipe, and so with that version's records."""
+        return replace(self, recipe={**self.recipe, "version": version})
 
     def identity(self) -> Record:
         needs = {variant.name: digest(variant.identity()) for variant in self.needs}

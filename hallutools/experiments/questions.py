@@ -228,3 +228,8 @@ def reattention(
     plain = method("reattention", name, **changes)
     recipe = {**plain.recipe, "aim": aim}
     return replace(plain, answer=Batched(answers), recipe=recipe, trace=_compact)
+
+
+def on_yes_no(variant: Variant) -> Variant:
+    """Re-attention's version 2 changed counts alone, so these records stay valid."""
+    return variant.at_version(1) if variant.recipe["version"] == 2 else variant

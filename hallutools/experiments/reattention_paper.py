@@ -7,10 +7,22 @@ from hallutools.experiments import boxes, captions, judge_tables, published, que
 from hallutools.experiments.attention_boxes import ATTENTION_ON_BOXES
 from hallutools.experiments.cases import CASE_STUDIES
 from hallutools.experiments.design import Experiment
-from hallutools.experiments.questions import asked, reattention
+from hallutools.experiments.questions import asked, on_yes_no, reattention
 from hallutools.experiments.variants import method
 
 REATTENTION = reattention()
+ABLATIONS = (
+    REATTENTION,
+    # The share of `tune` answers that the uncertainty scale sends to the loop.
+    reattention("random-refinement", random_share=0.65),
+    reattention("no-crops", scales=(1.0,)),
+    reattention("no-entropy", weights=(0, 0.25, 0.25, 0.20)),
+    reattention("no-dispersion", weights=(0.30, 0, 0.25, 0.20)),
+    reattention("no-consistency", weights=(0.30, 0.25, 0, 0.20)),
+    reattention("no-hedging", weights=(0.30, 0.25, 0.25, 0)),
+    reattention("random-crops", aim="random_spots"),
+    reattention("attended-crops", aim="most_attended"),
+)
 
 POPE = Experiment(
     "pope",
@@ -18,7 +30,7 @@ POPE = Experiment(
     questions.YES_NO,
     questions.images,
     asked(*SPLITS),
-    (questions.GREEDY, questions.CALIBRATED, REATTENTION),
+    (questions.GREEDY, questions.CALIBRATED, on_yes_no(REATTENTION)),
     n=150,
     reattention=True,
     paper=published.POPE,
@@ -31,18 +43,7 @@ STUDIES = (
         name="pope-ablations",
         title="One part of re-attention taken away at a time",
         examples=asked("adversarial"),
-        variants=(
-            REATTENTION,
-            # The share of `tune` answers that the uncertainty scale sends to the loop.
-            reattention("random-refinement", random_share=0.65),
-            reattention("no-crops", scales=(1.0,)),
-            reattention("no-entropy", weights=(0, 0.25, 0.25, 0.20)),
-            reattention("no-dispersion", weights=(0.30, 0, 0.25, 0.20)),
-            reattention("no-consistency", weights=(0.30, 0.25, 0, 0.20)),
-            reattention("no-hedging", weights=(0.30, 0.25, 0.25, 0)),
-            reattention("random-crops", aim="random_spots"),
-            reattention("attended-crops", aim="most_attended"),
-        ),
+        variants=tuple(map(on_yes_no, ABLATIONS)),
         paper=published.POPE_ABLATIONS,
         paper_source="Qwen2.5-VL-7B in arXiv 2512.07564, Table 2",
     ),

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from hallutools.asking import METHODS
 from hallutools.experiments import judging
 from hallutools.experiments.design import (
     Example,
@@ -15,7 +16,7 @@ from hallutools.experiments.design import (
     Variant,
     image_order,
 )
-from hallutools.experiments.records import BOOK, Record
+from hallutools.experiments.records import BOOK, Record, RecordFile
 from hallutools.experiments.registry import EXPERIMENTS, find_experiment
 from hallutools.experiments.results import Results
 from hallutools.experiments.variants import own
@@ -47,18 +48,38 @@ def recorded(
     setup = experiment.setup(profile, model, seed)
     variants = _chosen(experiment, only, add, optional=True)
     folder = Path(folder or BOOK)
+    earlier = _earlier_files(experiment, variants, setup, judge, folder)
     experiment, variants = judging.to_read(experiment, variants, judge, folder)
     files = {v.name: experiment.file(v, setup, folder) for v in variants}
+    for (name, version), file in earlier.items():
+        files[f"{name}-v{version}" if files[name].records else name] = file
+    optional = {v.name for v in variants if v.optional}
     images = {r["example"]["image"] for f in files.values() for r in f.records.values()}
     first = set(_first(sorted(images, key=image_order), n))
     records = {
-        v.name: [
-            r for r in files[v.name].records.values() if r["example"]["image"] in first
-        ]
-        for v in variants
-        if files[v.name].records or not v.optional
+        name: [r for r in file.records.values() if r["example"]["image"] in first]
+        for name, file in files.items()
+        if file.records or name not in optional
     }
     return _results(experiment, setup, records)
+
+
+def _earlier_files(
+    experiment: Experiment,
+    variants: Sequence[Variant],
+    setup: Setup,
+    judge: judging.NamedJudge | None,
+    folder: Path,
+) -> dict[tuple[str, int], RecordFile]:
+    """The records of earlier versions of the methods, the newest first."""
+    files = {}
+    for variant in (v for v in variants if v.recipe.get("name") in METHODS):
+        for version in range(variant.recipe.get("version", 1) - 1, 0, -1):
+            then = [variant.at_version(version)]
+            _, [marked] = judging.to_read(experiment, then, judge, folder)
+            if (file := experiment.file(marked, setup, folder)).records:
+                files[variant.name, version] = file
+    return files
 
 
 def run(

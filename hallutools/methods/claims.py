@@ -150,6 +150,14 @@ def question_kind(prompt: str) -> str:
     return "answer" if is_question and names_a_thing else "description"
 
 
+def stated_count(text: str) -> int | None:
+    """The first number, or 0 if a denial comes before it: "There are no dogs"."""
+    for word in re.findall(r"[\w'’]+", text.lower()):
+        if (count := 0 if NEGATION.fullmatch(word) else first_number(word)) is not None:
+            return count
+    return None
+
+
 def find_claims(prompt: str, text: str) -> list[Claim]:
     """A short answer is one claim. A description makes some for each thing it names."""
     kind, spans, whole = question_kind(prompt), sentence_spans(text), (0, len(text))
@@ -157,9 +165,10 @@ def find_claims(prompt: str, text: str) -> list[Claim]:
         return []
     if kind == "yes/no":
         return [Claim(kind, prompt, "yes", whole, whole)]
-    if kind != "description" and len(spans) == 1:
-        kind = "answer" if first_number(text) is None else kind
+    if kind == "answer" and len(spans) == 1:
         return [Claim(kind, prompt, text, whole, whole)]
+    if kind == "count" and len(spans) == 1 and stated_count(text) is not None:
+        return [Claim(kind, prompt, str(stated_count(text)), whole, whole)]
     claims = [
         claim
         for start, end in spans

@@ -94,8 +94,7 @@ def remove_sentences(text: str, starts: set[int]) -> str:
         heads_nothing = HEADING.fullmatch(line.strip()) and below.startswith("#")
         if not is_bare_marker and not heads_nothing:
             lines.insert(0, line.rstrip())
-    kept = re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
-    return kept or UNSURE
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
 
 
 def revise(draft: str, claims: Sequence[Claim], edits: Mapping[str, Edit]) -> str:
@@ -111,7 +110,7 @@ def revise(draft: str, claims: Sequence[Claim], edits: Mapping[str, Edit]) -> st
     for (start, end), new in sorted(changes.values(), reverse=True):
         text = text[:start] + new + text[end:]
         doomed = {at + (len(new) - end + start) * (at > start) for at in doomed}
-    text = remove_sentences(text, doomed) if doomed else text
+    text = (remove_sentences(text, doomed) or UNSURE) if doomed else text
     for _, new in changes.values():  # "a red cup" may now be "a orange cup"
         if word := re.match("[a-z]+", new):
             text = re.sub(

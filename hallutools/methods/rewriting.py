@@ -8,7 +8,7 @@ from hallutools.methods.claims import (
     NEGATION,
     english,
 )
-from hallutools.methods.revision import UNSURE, remove_sentences
+from hallutools.methods.revision import remove_sentences
 from hallutools.methods.sentences import sentence_spans
 from hallutools.methods.things import Thing, things_in
 from hallutools.methods.witnesses import (
@@ -77,8 +77,7 @@ def prune(draft: str, doubted: Collection[Thing]) -> str:
             gone.add(len(text))
         text += kept or sentence
     left = remove_sentences(text + draft[done:], gone)
-    nothing_left = left == UNSURE or len(gone) == len(sentence_spans(text))
-    return "" if nothing_left else renumber(left)
+    return "" if len(gone) == len(sentence_spans(text)) else renumber(left)
 
 
 UNCOUNTED = re.compile(
