@@ -101,6 +101,9 @@ def test_cocos_questions_are_balanced_and_change_with_the_seed(data_folder):
 @pytest.mark.parametrize(
     ("answer", "count"),
     [
+        ("One hundred.", "100"),
+        ("There are two dozen eggs.", "24"),
+        ("About a thousand.", "1000"),
         ("3.", "3"),
         ("There are **Two** dogs. One is brown.", "2"),
         ("In this image, there are two dogs, one brown and one black.", "2"),

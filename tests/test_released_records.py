@@ -2,10 +2,13 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import stand_ins as toy
+
 from hallutools.experiments.records import BOOK
-from hallutools.experiments.runner import recorded
+from hallutools.experiments.runner import recorded, run
 
 RELEASED = Path(__file__).parent / "released"
 CASES = "reattention-cases"
@@ -26,3 +29,14 @@ def test_version_1_of_reattention_opens_alone_and_beside_todays(tmp_path):
     assert by_id(both.finished("reattention-v1")) == written
     assert both.finished("reattention") == recorded(CASES).finished("reattention")
     assert "reattention-v1" in str(both)
+
+
+def test_records_scored_by_an_earlier_task_open_alone_and_beside_todays(tmp_path):
+    then = toy.experiment(toy.PLAIN)
+    now = replace(then, task=replace(then.task, version=2))
+    old = run(then, 2, out=tmp_path).finished("plain")
+    assert recorded(now, folder=tmp_path).finished("plain") == old
+
+    new = run(now, 1, out=tmp_path).finished("plain")
+    both = recorded(now, folder=tmp_path)
+    assert (both.finished("plain"), both.finished("plain-task1")) == (new, old)

@@ -43,4 +43,4 @@ SHOWN = {
     "left_ratio": "Said left",
     "unclear": "Unclear",
 }
-BOX_QUESTIONS = Task("boxes", captions.load_coco, judge, scores, SHOWN)
+BOX_QUESTIONS = Task("boxes", captions.load_coco, judge, scores, SHOWN, version=2)

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -51,8 +52,8 @@ def recorded(
     earlier = _earlier_files(experiment, variants, setup, judge, folder)
     experiment, variants = judging.to_read(experiment, variants, judge, folder)
     files = {v.name: experiment.file(v, setup, folder) for v in variants}
-    for (name, version), file in earlier.items():
-        files[f"{name}-v{version}" if files[name].records else name] = file
+    for name, suffix, file in earlier:
+        files[name + suffix if files[name].records else name] = file
     optional = {v.name for v in variants if v.optional}
     images = {r["example"]["image"] for f in files.values() for r in f.records.values()}
     first = set(_first(sorted(images, key=image_order), n))
@@ -70,16 +71,23 @@ def _earlier_files(
     setup: Setup,
     judge: judging.NamedJudge | None,
     folder: Path,
-) -> dict[tuple[str, int], RecordFile]:
-    """The records of earlier versions of the methods, the newest first."""
-    files = {}
-    for variant in (v for v in variants if v.recipe.get("name") in METHODS):
-        for version in range(variant.recipe.get("version", 1) - 1, 0, -1):
-            then = [variant.at_version(version)]
-            _, [marked] = judging.to_read(experiment, then, judge, folder)
-            if (file := experiment.file(marked, setup, folder)).records:
-                files[variant.name, version] = file
-    return files
+) -> Iterator[tuple[str, str, RecordFile]]:
+    """Records of earlier methods or scoring, newest first: variant, suffix, file."""
+    task = experiment.task
+    for variant in variants:
+        recipes = {"": variant}
+        if variant.recipe.get("name") in METHODS:
+            older = range(variant.recipe.get("version", 1) - 1, 0, -1)
+            recipes |= {f"-v{number}": variant.at_version(number) for number in older}
+        tasks = {"": task} | {
+            f"-task{number}": replace(task, version=number)
+            for number in range(task.version - 1, 0, -1)
+        }
+        for method_mark, task_mark in list(product(recipes, tasks))[1:]:
+            then = replace(experiment, task=tasks[task_mark])
+            _, [marked] = judging.to_read(then, [recipes[method_mark]], judge, folder)
+            if (file := then.file(marked, setup, folder)).records:
+                yield variant.name, method_mark + task_mark, file
 
 
 def run(

@@ -96,6 +96,8 @@ def box_questions(
 
 NUMBERS = {str(inflect.engine().number_to_words(str(n))): str(n) for n in range(100)}
 NUMBERS |= {"none": "0", "single": "1", "both": "2", "pair": "2"}
+SCALES = {"dozen": 12, "hundred": 100, "thousand": 1000}
+SCALED = re.compile(rf"\b([\w-]+) ({'|'.join(SCALES)})\b")
 DOUBT = r"\b(not|cannot|neither|at least|more than|fewer than|less than)\b|n['’]t\b"
 
 
@@ -105,10 +107,17 @@ def first_sentence(answer: str) -> str:
     return "" if re.search(DOUBT, first) else first
 
 
+def _multiplied(words: re.Match[str]) -> str:
+    """Or "one hundred" would be read as one."""
+    factor = NUMBERS.get(words[1], words[1])
+    return str((int(factor) if factor.isdecimal() else 1) * SCALES[words[2]])
+
+
 def parse_count(answer: str) -> str | None:
     # "Two dogs, one brown and one black": the count is over by the comma.
     for clause in re.split(r"[,:;] ", first_sentence(answer)):
         clause = re.sub(r"\bno one\b|\bno(?= \w)", "none", clause)
+        clause = SCALED.sub(_multiplied, clause)
         tokens = re.findall(r"\d+(?:[.,]\d+)*|[a-z]+(?:-[a-z]+)?", clause)
         found = {NUMBERS.get(t, t) for t in tokens if t in NUMBERS or t[0].isdigit()}
         if found:
