@@ -240,3 +240,10 @@ def test_intervals_of_one_image_and_of_constant_data():
     assert alone.value == 100 and math.isnan(alone.low) and math.isnan(alone.high)
     assert intervals(metrics, ["a", "b", "c"])["recall"] == (100, 100, 100)
     assert paired_intervals(metrics, metrics, ["a", "b", "c"])["recall"].holds_zero
+
+
+def test_rows_with_no_score_in_common_have_no_paired_interval():
+    def counting(name):
+        return lambda weights: {name: weights.sum(-1)}
+
+    assert paired_intervals(counting("a"), counting("b"), [1, 2, 3]) == {}

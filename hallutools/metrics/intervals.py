@@ -36,7 +36,7 @@ def intervals(
         return np.stack(list(metrics(times[..., image_of_row].astype(float)).values()))
 
     low = high = np.full(len(values), np.nan)  # one image says nothing about spread
-    if n > 1:
+    if n > 1 and values:
         with warnings.catch_warnings(action="ignore", category=DegenerateDataWarning):
             low, high = bootstrap(
                 (np.arange(n),),
