@@ -8,6 +8,7 @@ from pathlib import Path
 import stand_ins as toy
 
 from hallutools.experiments.records import BOOK
+from hallutools.experiments.registry import EXPERIMENTS
 from hallutools.experiments.runner import recorded, run
 
 RELEASED = Path(__file__).parent / "released"
@@ -31,9 +32,10 @@ def test_version_1_of_reattention_opens_alone_and_beside_todays(tmp_path):
     assert "reattention-v1" in str(both)
 
 
-def test_records_scored_by_an_earlier_task_open_alone_and_beside_todays(tmp_path):
+def test_an_earlier_scoring_opens_alone_and_beside_todays(tmp_path, monkeypatch):
     then = toy.experiment(toy.PLAIN)
     now = replace(then, task=replace(then.task, version=2))
+    monkeypatch.setitem(EXPERIMENTS, now.name, now)
     old = run(then, 2, out=tmp_path).finished("plain")
     assert recorded(now, folder=tmp_path).finished("plain") == old
 

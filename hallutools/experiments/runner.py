@@ -74,6 +74,8 @@ def _earlier_files(
 ) -> Iterator[tuple[str, str, RecordFile]]:
     """Records of earlier methods or scoring, newest first: variant, suffix, file."""
     task = experiment.task
+    # Only ours count up from 1. A reader's may be a checksum of their labels.
+    newest = task.version if EXPERIMENTS.get(experiment.name) is experiment else 1
     for variant in variants:
         recipes = {"": variant}
         if variant.recipe.get("name") in METHODS:
@@ -81,7 +83,7 @@ def _earlier_files(
             recipes |= {f"-v{number}": variant.at_version(number) for number in older}
         tasks = {"": task} | {
             f"-task{number}": replace(task, version=number)
-            for number in range(task.version - 1, 0, -1)
+            for number in range(newest - 1, 0, -1)
         }
         for method_mark, task_mark in list(product(recipes, tasks))[1:]:
             then = replace(experiment, task=tasks[task_mark])
