@@ -244,6 +244,29 @@ def test_a_batch_of_adapters_decodes_as_peft_does_one_by_one(pair, where):
     assert [reply.tokens for reply in pair.vlm.generate(queries, 12)] == expected
 
 
+def test_a_vision_checkpoint_reuses_its_training_steps_encoding(pair, monkeypatch):
+    vlm, student = pair.vlm, trained(pair.vlm, "vision")
+    features, calls = vlm.family.features, []
+    monkeypatch.setattr(
+        vlm.family, "features", lambda x: calls.append(x) or features(x)
+    )
+    vlm.forget()
+    student.weights.requires_grad_()
+    saved = student.copy()
+    for _ in range(2):  # equal weights, and still each step needs its own gradient
+        vlm.logits(Query(WIDE, adapter=student), [vlm.end_token]).max().backward()
+    reused = vlm.next_logits([Query(WIDE, adapter=saved)])
+    assert len(calls) == 2
+
+    others = [replace(saved, alpha=saved.alpha * 3), student]
+    student.weights.data *= 2  # as an optimizer does, in place
+    for other in others:
+        assert not vlm.next_logits([Query(WIDE, adapter=other)]).allclose(reused)
+    vlm.forget()
+    assert_close(vlm.next_logits([Query(WIDE, adapter=saved)]), reused, **CLOSE)
+    assert len(calls) == 5
+
+
 @only("qwen2_5_vl")
 def test_the_checkpoints_generation_settings_are_ignored(pair):
     folder = shutil.copytree(pair.folder, pair.folder.with_name("penalised"))

@@ -1,6 +1,7 @@
 """LoRA adapters as plain vectors, so that copying or averaging one is arithmetic."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -23,6 +24,11 @@ class Adapter:
     def copy(self) -> "Adapter":
         """The weights as they are now, cut off from further training."""
         return self.with_weights(self.weights.detach().clone())
+
+    def identity(self) -> Hashable:
+        """Equal for adapters that change the model alike, as their weights are now."""
+        weights = hashlib.sha256(self.weights.detach().cpu().numpy().tobytes())
+        return tuple(self.layers), self.rank, self.alpha, weights.digest()
 
     def matrices(self) -> dict[str, tuple[Tensor, Tensor]]:
         """Views of each layer's A (rank, in) and B (out, rank), as peft shapes them."""

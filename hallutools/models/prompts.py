@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+from collections.abc import Hashable
+from dataclasses import replace
 
 import torch
 from cachetools import LRUCache
@@ -19,12 +21,21 @@ def pixel_hash(image: Image) -> str:
     return hashlib.sha256(str(image.size).encode() + pixels).hexdigest()[:16]
 
 
+def _keep(store: LRUCache[Hashable, Head], key: Hashable, head: Head) -> None:
+    if store.getsizeof(head) <= store.maxsize:
+        store[key] = head
+
+
 class Prompts:
     def __init__(self, family: Family, decoder: Decoder) -> None:
         self.family, self.decoder = family, decoder
-        self.heads: LRUCache[tuple[str, str], Head] = LRUCache(
-            batch_bytes(family.model.device) // 8 // decoder.bytes_per_token,
-            getsizeof=lambda head: len(head.tokens),
+        budget = batch_bytes(family.model.device) // 8
+        self.heads: LRUCache[Hashable, Head] = LRUCache(
+            budget // decoder.bytes_per_token, getsizeof=lambda head: len(head.tokens)
+        )
+        # Apart, since these never gain keys and values, and so many more of them fit.
+        self.adapted_heads: LRUCache[Hashable, Head] = LRUCache(
+            budget, getsizeof=lambda head: head.embeddings.nbytes
         )
         added = family.processor.tokenizer.added_tokens_decoder.values()
         markers = [token.content for token in added if token.content.startswith("<")]
@@ -56,12 +67,21 @@ class Prompts:
             return Head([], nothing, positions, slice(0), None)
         if not self.family.features_depend_on_prompt:
             prompt = ""
-        if query.edit_pixels or (query.adapter and query.adapter.adapts_vision):
+        if query.edit_pixels:
             return self._encode(query.image, prompt, query)
-        key = (pixel_hash(query.image), prompt)
-        head = self.heads.get(key) or self._encode(query.image, prompt, query)
-        if len(head.tokens) <= self.heads.maxsize:
-            self.heads[key] = head
+        key: Hashable = (pixel_hash(query.image), prompt)
+        if not (query.adapter and query.adapter.adapts_vision):
+            head = self.heads.get(key) or self._encode(query.image, prompt, query)
+            _keep(self.heads, key, head)
+            return head
+
+        # A training step must encode, for its gradient. Its checkpoint then need not.
+        key = (key, query.adapter.identity())
+        training = torch.is_grad_enabled() and query.adapter.weights.requires_grad
+        kept = None if training else self.adapted_heads.get(key)
+        head = kept or self._encode(query.image, prompt, query)
+        detached = replace(head, embeddings=head.embeddings.detach())
+        _keep(self.adapted_heads, key, detached)
         return head
 
     def _encode(self, image: Image, prompt: str, query: Query) -> Head:

@@ -49,6 +49,7 @@ class VLM:
     def forget(self) -> None:
         """Drop the encoded images, so that a timing reuses nothing."""
         self.prompts.heads.clear()
+        self.prompts.adapted_heads.clear()
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self.tokenizer.decode(list(tokens), skip_special_tokens=True).strip()
