@@ -119,6 +119,7 @@ STUDIES = (
         clipttt("refresh-1", refresh=1),
         clipttt("vision-lora", where="vision"),
         clipttt("both-loras", where="both"),
+        GREEDY,
     ),
     _study(
         "clipttt-selection",
@@ -133,6 +134,7 @@ STUDIES = (
         6,
         clipttt("per-sentence", prompt=DESCRIBE),
         clipttt("whole-caption", prompt=DESCRIBE, per_sentence=False),
+        GREEDY,
     ),
     _study(
         "clipttt-severities",
