@@ -4,9 +4,11 @@ After a deliberate change, raise the version in `hallutools.asking.METHODS` and 
 again with `hallutools run EXPERIMENT --out notebooks/results`.
 """
 
+import hashlib
 from dataclasses import replace
 
 import pytest
+from safetensors.numpy import load_file
 
 from hallutools.experiments.captions import load_coco
 from hallutools.experiments.records import BOOK, plain, recorded_settings
@@ -69,6 +71,30 @@ def test_the_start_of_a_clipttt_run(models):
     )
     assert trace["losses"] == pytest.approx(then["losses"][:2], abs=2e-4)
     assert trace["scores"][0] == pytest.approx(then["scores"][0], abs=0.01)
+
+
+def test_the_first_round_of_cgd(models):
+    record, trace, _ = replay(models.with_limit(56), "clipttt-rivals", "cgd")
+    assert trace["rounds"][0] == pytest.approx(record["trace"]["rounds"][0], abs=1e-4)
+
+
+def test_the_probes_and_answer_of_vap(models):
+    record, trace, text = replay(models, "clipttt-rivals", "vap")
+    assert trace["objectives"] == pytest.approx(record["trace"]["objectives"], abs=1e-4)
+    assert text == record["text"]
+
+
+def test_the_books_learnt_start_is_the_one_that_its_records_used():
+    [path] = (BOOK / "clipttt-meta").glob("start.*")
+    start = load_file(path)
+    digest = hashlib.sha256(start["weights"].tobytes()).hexdigest()
+    book = recorded("clipttt-meta")
+    used = {
+        (record["settings"]["sha256"], record["settings"]["images"])
+        for name in ("meta-clipttt", "meta-12-steps", "start-alone")
+        for record in book.finished(name)
+    }
+    assert used == {(digest, int(start["done"]))}
 
 
 @pytest.mark.parametrize("name", ["greedy", "calibrated"])
