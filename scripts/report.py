@@ -55,12 +55,13 @@ or said no more often. The verdict follows one rule:
 | Supported | The interval lies wholly on the paper's side of zero |
 | Contradicted | It lies wholly on the other side |
 | Inconclusive | It holds zero, or n is under {FEWEST_IMAGES} |
-| Not run | There are no records; the row says why |
+| Not run | There are no records, or nothing to measure; the row says why |
 
-The papers' chosen examples have no interval, so they count as inconclusive, and link to
-ours. Each row has [the command](reviewing.md) that reruns it; add `--profile paper` for
-the paper's models and sizes. A verdict is only about the sign of a figure, good or bad:
-the ClipTTT paper's F1 falls too. Diagrams and prompts are left out.
+A verdict is only about the sign of a figure, good or bad: the ClipTTT paper's F1 falls
+too. An interval of no width means that no caption changed its verdict, which on a few
+images shows nothing. The papers' chosen examples have no interval, so they count as
+inconclusive, and link to ours. Each row has [the command](reviewing.md) that reruns it;
+add `--profile paper` for the paper's models and sizes.
 """
 
 Measure = Callable[[Results], Measured]
@@ -76,7 +77,7 @@ class Row:
     experiment: str
     measure: Measure | None  # None for chosen examples
     cell: str  # a chapter and its section
-    missing: str = "not recorded yet"
+    missing: str = "not recorded"
     beside: Callable[[Results], str] = lambda _: ""  # what keeps the figure honest
 
     def cells(self) -> list[str]:
@@ -160,6 +161,20 @@ def examples(item: str, experiment: str, cell: str) -> Row:
     return Row(item, "Examples side by side", "chosen", 0, experiment, None, cell)
 
 
+def unmeasured(item: str, what: str, experiment: str, cell: str, why: str) -> Row:
+    return Row(item, what, "", 0, experiment, lambda _: (None, 0), cell, why)
+
+
+def diagram(item: str, experiment: str, chapter: str) -> Row:
+    why = "nothing to measure; the chapter builds it"
+    return unmeasured(item, "The method, drawn", experiment, chapter, why)
+
+
+def nocaps(item: str, domain: str, score: str = "chair_s") -> Row:
+    name, why = f"clipttt-nocaps-{domain}", "we did not have the images"
+    return pair(item, name, CLIPTTT + "nocaps", score=score, missing=why)
+
+
 def ablation(item: str, variant: str, score: str = "chair_s") -> Row:
     cell = CLIPTTT + "teachers-and-schedules"
     return pair(item, "clipttt-ablations", cell, variant, "clipttt", score)
@@ -212,23 +227,16 @@ def clipttt_rows() -> list[Row]:
             analyses.score_gap,
             CLIPTTT + "score-and-hallucination",
         ),
+        diagram("Figure 3", "clipttt-main", "06_clipttt.ipynb#the-loop"),
         *(other_model("Table 3", name) for name in models),
         replace(larger, theirs="negative"),
-        *(
-            pair(
-                "Table 4",
-                f"clipttt-nocaps-{domain}",
-                CLIPTTT + "nocaps",
-                missing="we did not have the images",
-            )
-            for domain in ("near", "out")
-        ),
+        *(nocaps("Table 4", domain) for domain in ("near", "out")),
         *(checkpoint("Table 5, left", v) for v in ("final", "best-loss")),
         *(ablation("Table 5, right", v) for v in ("fixed-teacher", "dynamic-teacher")),
         *(costly("Table 6, left", v) for v in ("vision-lora", "both-loras")),
         checkpoint("Table 6, right", "pseudo-label"),
         headline(
-            "Table 7, left; Figure 4, left",
+            "Table 7, left; Figure 4, left; supplement Figure 2, right",
             cell=CLIPTTT + "mean-score",
             score="clip_score",
             theirs=23.6 - 22.5,
@@ -245,7 +253,7 @@ def clipttt_rows() -> list[Row]:
         *(milder("Figure 5, left; supplement Table 4", group=g) for g in "13"),
         ablation("Figure 5, right", "30-steps", "chair_i"),
         examples(
-            "Figure 6; supplement Figures 5 and 6",
+            "Figure 6; supplement Figure 5; supplement Figure 6",
             "clipttt-photos",
             CLIPTTT + "six-photographs",
         ),
@@ -264,7 +272,8 @@ def supplement_rows() -> list[Row]:
     return [
         *(other_model("Table 1", f"{name}-corruptions") for name in ALL_CORRUPTIONS),
         judged("Table 2", "clipttt-faithscore", score="fact_score"),
-        headline("Table 3", score="f1"),
+        headline("Table 3, left", score="f1"),
+        nocaps("Table 3, right", "out", "f1"),
         # Our copy of the paper has lost digits from this row, so we give only its sign.
         replace(milder("Table 5, left", group="0", theirs=-1), theirs="negative"),
         ablation("Table 5, right", "greedy-teacher"),
@@ -276,6 +285,14 @@ def supplement_rows() -> list[Row]:
             "whole-caption",
             "per-sentence",
         ),
+        unmeasured(
+            "Table 7",
+            "The judge's prompt",
+            "clipttt-judge",
+            REATTENTION + "clipttts-judges",
+            "nothing to measure; you can [give it to a judge]"
+            "(judges.md#the-official-prompts)",
+        ),
         replace(every, missing="too few images for each corruption"),
         rises(
             "Figure 1, right",
@@ -284,8 +301,8 @@ def supplement_rows() -> list[Row]:
             measures.head_start,
             "15_meta_clipttt.ipynb#measure-it",
         ),
-        costly("Figure 2", "refresh-1"),
-        *(ablation("Figure 2", v) for v in ("refresh-5", "refresh-40")),
+        costly("Figure 2, left", "refresh-1"),
+        *(ablation("Figure 2, left", v) for v in ("refresh-5", "refresh-40")),
         rises(
             "Figure 3",
             "Thousandths of the response's attention on the image: after minus before",
@@ -338,6 +355,7 @@ def reattention_rows() -> list[Row]:
             )
             for variant in ("random-refinement", "no-crops", "no-consistency")
         ),
+        diagram("Figure 1", "pope", "08_looking_again.ipynb#the-loop"),
         replace(uncertainty, sign=-1),
         analysis(
             "Figure 2b",

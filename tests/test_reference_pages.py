@@ -67,3 +67,21 @@ def test_the_reviewers_row_is_the_reports():
     [row] = re.findall(r"Table 1\.\*\* CHAIRs: vcd minus greedy<.*", page("report.md"))
     figure = "{:+.1f} [{:+.1f}, {:+.1f}]".format(*printed[1])
     assert figure in row.replace("&nbsp;", " ")
+
+
+def test_the_report_has_a_row_for_every_table_and_figure():
+    _, *sections = page("report.md").split("\n## ")
+    paper, supplement, reattention = (
+        "; ".join(re.findall(r"^\| \*\*(.+?)\.\*\*", section, re.MULTILINE))
+        for section in sections
+    )
+    supplement += "".join(re.findall(r"supplement [^;]+", paper))
+    # How many tables and figures each of the three has.
+    for items, tables, figures in [
+        (re.sub(r"supplement [^;]+", "", paper), 7, 6),
+        (supplement, 7, 6),
+        (reattention, 2, 2),
+    ]:
+        for kind, count in [("Table", tables), ("Figure", figures)]:
+            found = set(map(int, re.findall(rf"{kind} (\d)", items)))
+            assert found == set(range(1, count + 1))
