@@ -166,14 +166,14 @@ def test_head_start_and_margin_by_hand():
     assert (kept.value, n) == (6 - 5, 1)
 
 
-def test_the_images_needed_follow_the_closed_form():
-    def captioned(false):
-        counts = chair_counts("", [], {("cat",): "cat"})
-        return [
-            record(i, counts=counts | {"hallucinated": int(i in false)})
-            for i in range(200)
-        ]
+def captioned(false, n=200):
+    counts = chair_counts("", [], {("cat",): "cat"})
+    return [
+        record(i, counts=counts | {"hallucinated": int(i in false)}) for i in range(n)
+    ]
 
+
+def test_the_images_needed_follow_the_closed_form():
     # Half of the pairs disagree, evenly, so one image's change has variance 5,000.
     spare = results("clipttt-main", greedy=captioned(range(50)), clipttt=[])
     spare.records["clipttt"] += captioned(range(50, 100))
@@ -181,6 +181,16 @@ def test_the_images_needed_follow_the_closed_form():
     [found] = measures.needed(sentences, spare)
     assert found.borrowed and found.effect == pytest.approx(49.4 - 45.6)
     assert found.images == pytest.approx(ceil(2.8**2 * 5000 / 3.8**2), rel=0.15)
+
+
+@pytest.mark.parametrize("n, borrowed", [(20, True), (200, False)])
+def test_a_quiet_sample_does_not_make_a_change_look_easy_to_detect(n, borrowed):
+    spare = results("clipttt-main", greedy=captioned([]), clipttt=captioned([0]))
+    quiet = {"per_sentence": captioned([], n), "whole_caption": captioned([0], n)}
+    [found] = measures.needed(results("clipttt-sentences", **quiet), spare)
+    # At best the paper's 3.8% of captions all change one way: a Bernoulli variable.
+    assert found.images == ceil(2.8**2 * (1 - 0.038) / 0.038)
+    assert found.borrowed == borrowed
 
 
 @pytest.mark.parametrize(

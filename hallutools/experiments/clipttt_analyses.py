@@ -12,7 +12,7 @@ from hallutools.experiments.results import Results, Row
 from hallutools.methods.corruptions import CORRUPTIONS
 
 FEWEST_A_CORRUPTION = 8  # what clipttt-main has at its full size
-FEWEST_FOR_A_SPREAD = 15
+FEWEST_FOR_A_SPREAD = 40  # with fewer, it rests on one or two changed captions
 EARLY_STEPS = 12  # as many as Reptile's inner loop takes
 
 Pair = tuple[Record, Record]
@@ -125,7 +125,10 @@ def needed(results: Results, spare: Results) -> list[Needed]:
         row = rows.get((group, variant), usual)
         if row.paired_n < FEWEST_FOR_A_SPREAD or not _deviation(row, score):
             row = usual
-        images = math.ceil((2.8 * _deviation(row, score) / effect) ** 2)
+        variance = _deviation(row, score) ** 2
+        if score == "chair_s":  # to move by d points, d% of the captions must change
+            variance = max(variance, abs(effect) * (100 - abs(effect)))
+        images = math.ceil(2.8**2 * variance / effect**2)
         name = f"{results.split_by} {group}, {variant}" if group else variant
         found.append(Needed(name, score, effect, images, row is usual))
     return found
