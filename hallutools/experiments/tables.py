@@ -48,7 +48,8 @@ def _shown(results: "Results", row: "Row") -> list[tuple[str, "Figure | None"]]:
 
 def _title(results: "Results") -> str:
     setup = results.setup
-    return f"{results.experiment.title}: {setup.model_name}, seed {setup.seed}"
+    title = results.experiment.title.removesuffix(f" on {setup.model_name}")
+    return f"{title}: {setup.model_name}, seed {setup.seed}"
 
 
 def _agreement(results: "Results") -> str:
