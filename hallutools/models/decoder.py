@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 
 from hallutools.models import attention
@@ -71,7 +72,7 @@ class Decoder:
     def run(
         self, embeddings: Tensor, positions: Tensor, updates: Updates, **options: Any
     ) -> Tensor:
-        with applied(updates):
+        with applied(updates), sdpa_kernel(attention.KERNELS):
             return self.layers(
                 inputs_embeds=embeddings,
                 position_ids=positions.movedim(-1, 0).squeeze(0),
