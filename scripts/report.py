@@ -42,8 +42,8 @@ OPENING = f"""\
 # Reproduction report
 
 **A model of 256 million parameters tests the papers' ideas, not their 7B numbers.** Our
-figures are SmolVLM-256M's, on our own `test` images, and not every row has been run.
-Each verdict links to the cell that computes its table or figure.
+figures come from SmolVLM-256M on our own `test` images; one row uses SmolVLM-500M. Not
+every row has been run. Each verdict links to the cell that computes its figures.
 
 Each row is one claim. "Theirs" is the change that the paper reports; "ours" is the same
 change here, with its paired 95% interval over n images. Beside it are the changes in
